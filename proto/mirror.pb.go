@@ -35,7 +35,7 @@ const (
 	MirrorVerb_MIRROR_VERB_RESIZE MirrorVerb = 4
 	// Sync the file, whose first `offset` bytes are final.
 	MirrorVerb_MIRROR_VERB_SYNC MirrorVerb = 5
-	// The file is complete at `offset` bytes, and has the digest `sum` unless that is zero.
+	// The file is complete at `offset` bytes. It has the digest `sum` and the time `modified_ms`, unless they are zero.
 	MirrorVerb_MIRROR_VERB_SEAL   MirrorVerb = 6
 	MirrorVerb_MIRROR_VERB_REMOVE MirrorVerb = 7
 	// Store `set`.
@@ -248,12 +248,14 @@ type MirrorOperation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Verb  MirrorVerb             `protobuf:"varint,1,opt,name=verb,proto3,enum=understudy.v1.MirrorVerb" json:"verb,omitempty"`
 	// role/directory/name
-	Path          string   `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	Offset        int64    `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
-	Data          []byte   `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
-	Sum           uint64   `protobuf:"fixed64,5,opt,name=sum,proto3" json:"sum,omitempty"`
-	Length        int64    `protobuf:"varint,6,opt,name=length,proto3" json:"length,omitempty"`
-	Set           *CopySet `protobuf:"bytes,7,opt,name=set,proto3" json:"set,omitempty"`
+	Path   string   `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Offset int64    `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	Data   []byte   `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	Sum    uint64   `protobuf:"fixed64,5,opt,name=sum,proto3" json:"sum,omitempty"`
+	Length int64    `protobuf:"varint,6,opt,name=length,proto3" json:"length,omitempty"`
+	Set    *CopySet `protobuf:"bytes,7,opt,name=set,proto3" json:"set,omitempty"`
+	// When the owner's file was last written, in Unix milliseconds. The age of archived content goes by it.
+	ModifiedMs    int64 `protobuf:"varint,8,opt,name=modified_ms,json=modifiedMs,proto3" json:"modified_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -335,6 +337,13 @@ func (x *MirrorOperation) GetSet() *CopySet {
 		return x.Set
 	}
 	return nil
+}
+
+func (x *MirrorOperation) GetModifiedMs() int64 {
+	if x != nil {
+		return x.ModifiedMs
+	}
+	return 0
 }
 
 type MirrorAnswer struct {
@@ -716,7 +725,7 @@ const file_proto_mirror_proto_rawDesc = "" +
 	"\x04disk\x18\x02 \x01(\tR\x04disk\x120\n" +
 	"\apromise\x18\x03 \x01(\v2\x16.understudy.v1.PromiseR\apromise\x12\x18\n" +
 	"\aattempt\x18\x04 \x01(\x04R\aattempt\x12\x18\n" +
-	"\abuckets\x18\x05 \x03(\x06R\abuckets\"\xd4\x01\n" +
+	"\abuckets\x18\x05 \x03(\x06R\abuckets\"\xf5\x01\n" +
 	"\x0fMirrorOperation\x12-\n" +
 	"\x04verb\x18\x01 \x01(\x0e2\x19.understudy.v1.MirrorVerbR\x04verb\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +
@@ -724,7 +733,9 @@ const file_proto_mirror_proto_rawDesc = "" +
 	"\x04data\x18\x04 \x01(\fR\x04data\x12\x10\n" +
 	"\x03sum\x18\x05 \x01(\x06R\x03sum\x12\x16\n" +
 	"\x06length\x18\x06 \x01(\x03R\x06length\x12(\n" +
-	"\x03set\x18\a \x01(\v2\x16.understudy.v1.CopySetR\x03set\"\x84\x03\n" +
+	"\x03set\x18\a \x01(\v2\x16.understudy.v1.CopySetR\x03set\x12\x1f\n" +
+	"\vmodified_ms\x18\b \x01(\x03R\n" +
+	"modifiedMs\"\x84\x03\n" +
 	"\fMirrorAnswer\x12!\n" +
 	"\fhigher_epoch\x18\x01 \x01(\x04R\vhigherEpoch\x12\x18\n" +
 	"\abuckets\x18\x02 \x03(\rR\abuckets\x12/\n" +

@@ -103,6 +103,12 @@ func (m mount) List(dir string) ([]volume.Entry, error) {
 
 func (m mount) Walk() ([]volume.Entry, error) { return m.FS.(volume.Editable).Walk() }
 
+func (m mount) Modified(name string) (int64, error) { return m.FS.(volume.Editable).Modified(name) }
+
+func (m mount) Backdate(name string, modified int64) error {
+	return m.FS.(volume.Editable).Backdate(name, modified)
+}
+
 func (m mount) Edit(name string) (volume.Editor, error) {
 	if err := m.enter(volume.OpCreate, name); err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 // Editable is a directory whose files can be changed in place. That is for the copies of a replicated volume,
@@ -16,6 +17,9 @@ type Editable interface {
 	Edit(name string) (Editor, error)
 	// Walk returns the files at any depth, with their whole relative names.
 	Walk() ([]Entry, error)
+	// Modified returns a file's time as a listing gives it, and Backdate sets that.
+	Modified(name string) (int64, error)
+	Backdate(name string, modified int64) error
 }
 
 // Editor changes a file. Sync is as for a Writer.
@@ -58,4 +62,18 @@ func (d Disk) Walk() ([]Entry, error) {
 		return err
 	})
 	return entries, err
+}
+
+// Modified implements Editable.
+func (d Disk) Modified(name string) (int64, error) {
+	info, err := os.Stat(d.path(name))
+	if err != nil {
+		return 0, err
+	}
+	return info.ModTime().UnixMilli(), nil
+}
+
+// Backdate implements Editable.
+func (d Disk) Backdate(name string, modified int64) error {
+	return os.Chtimes(d.path(name), time.Time{}, time.UnixMilli(modified))
 }

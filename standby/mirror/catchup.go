@@ -163,10 +163,12 @@ func (t *transfer) step(f *file, w *writer, now time.Duration) (ops []*pb.Mirror
 		add(pb.MirrorVerb_MIRROR_VERB_RESIZE, end)
 		add(pb.MirrorVerb_MIRROR_VERB_RESIZE, f.size)
 		add(pb.MirrorVerb_MIRROR_VERB_SYNC, end)
-	case !t.rotten:
-		add(pb.MirrorVerb_MIRROR_VERB_SEAL, end).Sum = f.digest
 	default:
-		add(pb.MirrorVerb_MIRROR_VERB_SEAL, end)
+		seal := add(pb.MirrorVerb_MIRROR_VERB_SEAL, end)
+		seal.ModifiedMs, _ = f.dir.Modified(f.name) // A file that cannot be read is still sent.
+		if !t.rotten {
+			seal.Sum = f.digest
+		}
 	}
 	return ops, true, nil
 }

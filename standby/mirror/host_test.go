@@ -5,8 +5,10 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -86,6 +88,35 @@ func TestAnOwnerThatHasEndedRefusesData(t *testing.T) {
 	}
 	if owner.End(errLost); !errors.Is(owner.Pressure(), errLost) {
 		t.Fatal(owner.Pressure())
+	}
+}
+
+// Otherwise each failover to a rebuilt copy would start the archive's age again, and it might never expire.
+func TestARebuiltCopyKeepsTheTimesOfItsFiles(t *testing.T) {
+	h, written := withCopy(t), time.Date(2026, 3, 1, 14, 30, 0, 0, time.UTC)
+	own := h.Layout("node-1")[0].FS
+	if err := os.Chtimes(volume.Path(own, "file"), written, written); err != nil {
+		t.Fatal(err)
+	}
+	h.Close()
+	open := func(disk, dir string) *mirror.Replica {
+		r, err := mirror.OpenReplica(disk, volume.Under(dir), volume.Disk(filepath.Join(dir, "copy")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(r.Close)
+		return r
+	}
+	w, dir := &world{t: t}, t.TempDir()
+	set := &pb.CopySet{Version: 2, MinCopies: 1, CatchUpRate: 1 << 30, Copies: []*pb.Copy{{Disk: "old", InSync: true}, {Disk: "new", Wanted: true}}}
+	owner, err := mirror.NewOwner(open("old", filepath.Join(h.Path, "node-1")), 2, set, &epoch{})
+	w.must(err)
+	w.must(volume.WriteFile(owner.Layout()[0].FS, "start", nil)) // No copy is changed before an epoch's first sync.
+	w.catchUp(owner, "new", open("new", dir), 1)
+
+	entries, err := volume.Under(dir)[0].FS.List("")
+	if want := (volume.Entry{Name: "file", Size: 4, Modified: written.UnixMilli()}); err != nil || !slices.Contains(entries, want) {
+		t.Fatalf("the copy has %v, and not %v: %v", entries, want, err)
 	}
 }
 

@@ -33,7 +33,7 @@ func (r *Replica) checkKept() error {
 		return f != nil && f.unchecked()
 	})
 	if hole, ok := errors.AsType[*journal.HoleError](err); ok {
-		return errors.Join(fmt.Errorf("%w: %w", ErrBehind, hole), r.amend(func(p *pb.Promise) { p.Whole = false }))
+		return r.disown(hole)
 	}
 	if frame.IsDamage(err) {
 		return nil // Reading the log's end reports it.
@@ -57,11 +57,13 @@ func lacks(a, b *pb.MirrorLogEnd) bool {
 }
 
 // disown keeps a copy that has lost confirmed commits from being promoted until it has caught up.
-func (r *Replica) disown(own *pb.MirrorLogEnd, witness string, confirmed uint64) error {
-	return errors.Join(
-		fmt.Errorf("%w: its log ends at commit %d of epoch %d, and %s that commit %d was confirmed; was its disk rolled back?",
-			ErrBehind, own.GetLast(), own.GetEpoch(), witness, confirmed),
-		r.amend(func(p *pb.Promise) { p.Whole = false }))
+func (r *Replica) disown(cause error) error {
+	return errors.Join(fmt.Errorf("%w: %w", ErrBehind, cause), r.amend(func(p *pb.Promise) { p.Whole = false }))
+}
+
+func rolledBack(own *pb.MirrorLogEnd, witness string, confirmed uint64) error {
+	return fmt.Errorf("its log ends at commit %d of epoch %d, and %s that commit %d was confirmed; was its disk rolled back?",
+		own.GetLast(), own.GetEpoch(), witness, confirmed)
 }
 
 // weigh compares a copy's log with the owner's, and ends the owner or the link if either is behind. It reports
@@ -73,7 +75,9 @@ func (l *Link) weigh(theirs *pb.MirrorLogEnd) bool {
 	case err != nil:
 		l.End(err)
 	case lacks(own, theirs):
-		o.End(o.session.do(func(r *Replica) error { return r.disown(own, "the copy on "+l.worker+" shows", theirs.GetConfirmed()) }))
+		o.End(o.session.do(func(r *Replica) error {
+			return r.disown(rolledBack(own, "the copy on "+l.worker+" shows", theirs.GetConfirmed()))
+		}))
 	case !l.member:
 		return true
 	case lacks(theirs, own):

@@ -58,6 +58,27 @@ func (w *world) sentDuring(work func()) int64 {
 	return w.sent - before
 }
 
+// catchUp runs one link, and nothing else, for some ticks. It returns the bytes sent.
+func (w *world) catchUp(owner *mirror.Owner, disk string, to *mirror.Replica, ticks int) (sent int) {
+	l := owner.Connect(identity.Node, disk)
+	session, answer, err := to.Accept(l.Next().GetHello())
+	w.must(err)
+	l.Receive(answer)
+	for range ticks {
+		owner.Tick()
+		for l.CatchUp() {
+			continue
+		}
+		for batch := l.Next(); batch != nil; batch = l.Next() {
+			sent += proto.Size(batch)
+			answer, err = session.Apply(batch)
+			w.must(err)
+			l.Receive(answer)
+		}
+	}
+	return sent
+}
+
 func TestOnlyWhatDiffersIsSent(t *testing.T) {
 	w := started(t, largeDisk, 1)
 	var stored int64
@@ -94,23 +115,7 @@ func TestACatchUpKeepsToItsRateAndShowsProgress(t *testing.T) {
 	owner.Tick()
 	h := &host{disk: "new", store: memory.New()}
 	w.boot(h)
-	l := owner.Connect(identity.Node, h.disk)
-	session, answer, err := h.replica.Accept(l.Next().GetHello())
-	w.must(err)
-	l.Receive(answer)
-	sent := 0
-	for range 20 {
-		owner.Tick()
-		for l.CatchUp() {
-			continue
-		}
-		for batch := l.Next(); batch != nil; batch = l.Next() {
-			sent += proto.Size(batch)
-			answer, err = session.Apply(batch)
-			w.must(err)
-			l.Receive(answer)
-		}
-	}
+	sent := w.catchUp(owner, h.disk, h.replica, 20)
 	c := owner.Report().Copy(h.disk)
 	if sent < 3*rate/2 || sent > 5*rate/2 || c.GetDoneBytes() < 3*rate/2 || c.GetTotalBytes() <= c.GetDoneBytes() || c.GetState() != pb.CopyState_COPY_STATE_CATCHING_UP || c.GetProposed() {
 		t.Fatalf("after two seconds and %d bytes: %v", sent, c)

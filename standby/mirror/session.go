@@ -109,7 +109,7 @@ func (r *Replica) own(epoch uint64, set *pb.CopySet) (*Session, error) {
 		return nil, fmt.Errorf("read the end of the log (see `worker repair`): %w", err)
 	}
 	if !seed && end.GetLast() < set.GetConfirmed() {
-		return nil, r.disown(end, "the supervisors know", set.GetConfirmed())
+		return nil, r.disown(rolledBack(end, "the supervisors know", set.GetConfirmed()))
 	}
 	s.found, s.unsure, s.seed = end, torn || !following, seed
 	s.unused = had.GetWhole() && len(r.selected(func(f *file) bool { return isEpochFile(f.name) })) == 0
@@ -228,7 +228,12 @@ func (f *file) apply(op *pb.MirrorOperation) error {
 	case pb.MirrorVerb_MIRROR_VERB_SYNC:
 		return f.sync(offset)
 	case pb.MirrorVerb_MIRROR_VERB_SEAL:
-		if err := f.resize(offset); err != nil {
+		err := f.resize(offset)
+		if err == nil && op.GetModifiedMs() != 0 {
+			// Before the seal, after which no catch-up comes back to the file.
+			err = f.dir.Backdate(f.name, op.GetModifiedMs())
+		}
+		if err != nil {
 			return err
 		}
 		found, err := f.seal()

@@ -29,6 +29,10 @@ func (d directory) Walk() ([]volume.Entry, error) {
 	return entries, nil
 }
 
+// A store has no clock, so every file's time is zero.
+func (directory) Modified(string) (int64, error) { return 0, nil }
+func (directory) Backdate(string, int64) error   { return nil }
+
 type editor struct{ *handle }
 
 func (e editor) WriteAt(b []byte, offset int64) (int, error) {
