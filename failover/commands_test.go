@@ -146,12 +146,18 @@ func TestLaunchAndWebhook(t *testing.T) {
 	launches := filepath.Join(t.TempDir(), "launches")
 	c := start(t, dev.Options{Nodes: 1, Standbys: 1, EditSupervisor: func(s *config.Supervisor) {
 		s.Webhooks = []string{server.URL + "/secret-token"}
-		s.Bootstrap.Settings.Standbys = 0
-		s.Launch.Command = []string{"sh", "-c", `echo "$UNDERSTUDY_WORKER" >> "$0"`, launches}
 	}})
+	// The launch command comes only now, or it would stand in for workers that are slow to start.
+	supervisors := c.Names("supervisor")
+	c.kill(supervisors...)
+	for _, name := range supervisors {
+		s := c.SupervisorConfig(name)
+		s.Launch.Command = []string{"sh", "-c", `echo "$UNDERSTUDY_WORKER" >> "$0"`, launches}
+		c.must(config.Write(c.Config(name), s))
+	}
+	before := c.whole()
 	c.until("the first delivery", func() bool { return locked(func() bool { down = len(received) > 0; return down }) })
 
-	before := c.whole()
 	c.kill(before.Node("node-1").GetWorker())
 	c.until("a launch", func() bool {
 		names, _ := os.ReadFile(launches)
