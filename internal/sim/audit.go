@@ -74,7 +74,7 @@ func (w *world) auditDisk(disk *memory.Store) error {
 	}
 	return errors.Join(
 		b.checkQueue(s, received), b.checkQueue(s, rewritten), b.checkRecords(s, w.leap == 0),
-		s.CatchUp(), b.checkEvents(s, provenance.MaxLimit, !w.crowded),
+		s.CatchUp(), b.checkEvents(s, provenance.MaxLimit, !w.gaveWay),
 	)
 }
 

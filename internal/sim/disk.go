@@ -2,6 +2,8 @@ package sim
 
 import (
 	"errors"
+	"io"
+	"slices"
 	"syscall"
 
 	"github.com/understudy/understudy/node/volume"
@@ -76,7 +78,7 @@ func (m mount) Create(name string) (volume.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mountedWriter{mountedFile{m, name, w.(file)}, w}, nil
+	return mountedWriter{mountedFile{m.describe(name, w), w.(file)}, w}, nil
 }
 
 func (m mount) Remove(name string) error {
@@ -91,7 +93,11 @@ func (m mount) Open(name string) (volume.Reader, error) {
 	if err := m.enter(volume.OpOpen, name); err != nil {
 		return nil, err
 	}
-	return m.FS.Open(name)
+	r, err := m.FS.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return mountedReader{r, m.describe(name, r)}, nil
 }
 
 func (m mount) List(dir string) ([]volume.Entry, error) {
@@ -117,20 +123,47 @@ func (m mount) Edit(name string) (volume.Editor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mountedEditor{mountedFile{m, name, e.(file)}, e}, nil
+	return mountedEditor{mountedFile{m.describe(name, e), e.(file)}, e}, nil
 }
+
+// descriptor is a file that a process has open.
+type descriptor struct {
+	mount  mount
+	name   string
+	closer io.Closer
+}
+
+func (m mount) describe(name string, closer io.Closer) *descriptor {
+	d := &descriptor{m, name, closer}
+	m.worker.descriptors = append(m.worker.descriptors, d)
+	return d
+}
+
+func (d *descriptor) Close() error {
+	k := d.mount.worker
+	if k.dead {
+		return errDead
+	}
+	k.descriptors = slices.DeleteFunc(k.descriptors, func(open *descriptor) bool { return open == d })
+	return d.closer.Close()
+}
+
+type mountedReader struct {
+	volume.Reader
+	descriptor *descriptor
+}
+
+func (r mountedReader) Close() error { return r.descriptor.Close() }
 
 // file is what the writers and editors of both simulated file systems have in common.
 type file interface {
 	Sync() error
 	FailSync()
-	Close() error
 }
 
 type mountedFile struct {
-	mount mount
-	name  string
-	file  file
+	*descriptor
+	file file
 }
 
 func (f mountedFile) Sync() error {
@@ -142,13 +175,6 @@ func (f mountedFile) Sync() error {
 		f.file.FailSync()
 	}
 	return err
-}
-
-func (f mountedFile) Close() error {
-	if f.mount.worker.dead {
-		return errDead
-	}
-	return f.file.Close()
 }
 
 // write lets a write that fails, or whose process dies, get part of the way.

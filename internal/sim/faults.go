@@ -253,10 +253,7 @@ func (w *world) failOperation(k *worker) {
 
 // fill has something else take all of a disk, or nearly all.
 func (w *world) fill(k *worker) {
-	disk := k.machine.disk
-	if w.kind == nfs {
-		disk = w.export.disk
-	}
+	disk := w.diskOf(k.machine)
 	disk.Occupy(0)
 	space, _ := disk.Directory("").Space() // It cannot fail.
 	disk.Occupy(space.Free - w.random.Int64N(1<<w.random.IntN(16)))

@@ -109,6 +109,7 @@ func (f *flow) sync(t *task) bool {
 
 // observe checks whatever has been confirmed since the last step, and answers the senders.
 func (f *flow) observe() {
+	f.watchRetention()
 	confirmed := f.Confirmed()
 	if err := f.w.ledger.confirm(f.branch, confirmed); err != nil {
 		f.w.fail(err)
@@ -122,12 +123,21 @@ func (f *flow) observe() {
 	}
 }
 
+// watchRetention notes the only excuse for a missing event.
+func (f *flow) watchRetention() {
+	if w := f.w; w.crowded && !w.gaveWay && f.Provenance.Usage().Reclaimable > 0 {
+		w.gaveWay = true
+		w.count("histories in which provenance gave way on a full disk")
+	}
+}
+
 func (f *flow) project() {
 	before := f.Projected()
 	if _ = f.Project(); f.Projected() == before {
 		return
 	}
-	if err := f.branch.checkEvents(f.Store, 1, !f.w.crowded); err != nil && !f.tenure.deposed() {
+	f.watchRetention()
+	if err := f.branch.checkEvents(f.Store, 1, !f.w.gaveWay); err != nil && !f.tenure.deposed() {
 		f.w.fail(fmt.Errorf("epoch %d: %w", f.tenure.epoch, err))
 	}
 }

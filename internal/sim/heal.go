@@ -43,7 +43,7 @@ func (w *world) heal() {
 		if err := w.undrained(); err != nil {
 			return err
 		}
-		if err := cmp.Or(w.tooFewCopies(), w.leaks()); err != nil {
+		if err := cmp.Or(w.tooFewCopies(), w.leaks(), w.heldOpen()); err != nil {
 			return err
 		}
 		err := w.unmatched()
@@ -119,7 +119,7 @@ func volumeFiles(disk *memory.Store) []string {
 	return slices.DeleteFunc(ownFiles(disk), func(name string) bool { return strings.Contains(name, "/reserve/") })
 }
 
-// ownFiles leaves out a replica's records, and what NFS clients have left behind.
+// ownFiles leaves out a replica's records, and the .nfs files of processes that died or were cut off. heldOpen looks for any other.
 func ownFiles(disk *memory.Store) []string {
 	return slices.DeleteFunc(disk.Names(), func(name string) bool {
 		return strings.HasPrefix(name, "copy/") || strings.Contains(name, "/.nfs")
@@ -129,17 +129,13 @@ func ownFiles(disk *memory.Store) []string {
 // leaks names the files that an empty node at rest has no use for.
 func (w *world) leaks() error {
 	t := w.owner()
-	disk := t.worker.machine.disk
-	if w.kind == nfs {
-		disk = w.export.disk
-	}
 	part, _ := t.flow.Provenance.Part()
 	history, err := provenance.Files(part)
 	allowed := map[string]int{
 		"flowfile/log": 2, "flowfile/manifest": 1, "flowfile/checkpoint": 1, "database/table": 1,
 		"flowfile/reserve/reserve": 1, "content/reserve/reserve": 1,
 	}
-	leaked := slices.DeleteFunc(ownFiles(disk), func(name string) bool {
+	leaked := slices.DeleteFunc(ownFiles(w.diskOf(t.worker.machine)), func(name string) bool {
 		base := path.Base(name)
 		kind, _, _ := strings.Cut(name, "-")
 		allowed[kind]--
@@ -150,6 +146,26 @@ func (w *world) leaks() error {
 		return fmt.Errorf("%v are not freed", leaked)
 	}
 	return err
+}
+
+// heldOpen names a file that is removed and still open, which keeps its space, and on NFS a .nfs file.
+func (w *world) heldOpen() error {
+	for _, m := range w.machines {
+		names := w.diskOf(m).Names()
+		for _, d := range m.worker.descriptors {
+			if name := volume.Path(d.mount, d.name); !m.worker.dead && !slices.Contains(names, name) {
+				return fmt.Errorf("%s has %s open, which is removed", m.name, name)
+			}
+		}
+	}
+	return nil
+}
+
+func (w *world) diskOf(m *machine) *memory.Store {
+	if w.kind == nfs {
+		return w.export.disk
+	}
+	return m.disk
 }
 
 func (w *world) tooFewCopies() error {

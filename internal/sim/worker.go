@@ -49,6 +49,8 @@ type worker struct {
 	opened  bool
 	replica *mirror.Replica // Nil until it could be read.
 
+	descriptors []*descriptor
+
 	traps   []*trap
 	failing volume.Operation // The next of this kind fails.
 	hurt    bool             // One has.

@@ -104,7 +104,8 @@ type world struct {
 	begun   uint64 // The highest epoch whose takeover has.
 	mends   []func()
 	backlog bool // The sink is stopped.
-	crowded bool // A disk has been full, so provenance may have given way.
+	crowded bool // A disk has been full.
+	gaveWay bool // Provenance has since been seen to drop its oldest events.
 	forgot  bool // Something durable has been taken back, or may not be.
 	healed  bool
 	leap    time.Duration // Of the repositories' clock.
