@@ -43,7 +43,7 @@ var postgresDialect = &dialect{
 
 var mysqlDialect = &dialect{
 	Syntax: sqltext.MySQL, textType: "CHAR", maxArguments: 65535,
-	describe: `SELECT column_name, IF(column_type LIKE 'bigint%unsigned%', 'decimal', data_type),
+	describe: `SELECT column_name, IF(column_type LIKE 'bigint%unsigned%', 'decimal', IF(column_type = 'year(2)', column_type, data_type)),
 			is_nullable = 'NO' AND column_default IS NULL AND extra = '', column_key = 'PRI'
 		FROM information_schema.columns WHERE table_schema = COALESCE(NULLIF(?, ''), DATABASE()) AND table_name = ? ORDER BY ordinal_position`,
 	mark:   `DO GET_LOCK(CONCAT('understudy %d ', CONNECTION_ID()), 0)`,

@@ -73,7 +73,7 @@ func (g *pager) generate(ctx context.Context, s processor.Session, f processor.F
 	var upTo []string
 	var pages []page
 	err = g.pool.use(ctx, func(conn *sql.Conn) (err error) {
-		if err = n.probe(limited, conn); err == nil && len(n.keys) > 0 {
+		if err = n.probe(limited, conn, false); err == nil && len(n.keys) > 0 {
 			if upTo, err = n.highest(limited, conn); upTo == nil {
 				return err
 			}
@@ -167,7 +167,7 @@ func (g *pager) pages(ctx context.Context, q querier, n *increment, upTo []strin
 // pagesByKey bounds each page by values of unique columns. Unlike an offset, those stay right when other rows change.
 func (n *increment) pagesByKey(ctx context.Context, q querier, unique, upTo []string, size int64) ([]page, error) {
 	span := &increment{dialect: n.dialect, from: n.from, keys: unique}
-	if err := span.probe(ctx, q); err != nil {
+	if err := span.probe(ctx, q, false); err != nil {
 		return nil, err
 	}
 	order := " ORDER BY " + strings.Join(unique, ", ")
@@ -214,7 +214,7 @@ func (n *increment) uniqueKeys(columns []column) []string {
 			continue
 		}
 		base := n.baseOf(c.typeName)
-		spelled := base == record.IntType || base == record.LongType || base == record.StringType && !strings.HasPrefix(c.typeName, "enum")
+		spelled := base == record.IntType && c.typeName != "year(2)" || base == record.LongType || base == record.StringType && !strings.HasPrefix(c.typeName, "enum")
 		rowid := len(primary) == 1 && strings.EqualFold(c.typeName, "integer")
 		if !spelled || n.dialect == sqliteDialect && !c.needed && !rowid {
 			return nil

@@ -122,21 +122,25 @@ func (n *increment) save(s processor.Session, mark []string) {
 	}
 }
 
-// probe learns the keys' types, and whether a select list shows them.
-func (n *increment) probe(ctx context.Context, q querier, among ...string) error {
+// probe learns the keys' types and, with star, whether "*" shows them.
+func (n *increment) probe(ctx context.Context, q querier, star bool) error {
 	if len(n.keys) == 0 {
 		return nil
 	}
-	rows, err := q.QueryContext(ctx, "SELECT "+strings.Join(slices.Concat(n.keys, among), ", ")+" FROM "+n.from+" WHERE 1 = 0")
+	list := strings.Join(n.keys, ", ")
+	if star {
+		list += ", " + n.Quote(n.table[len(n.table)-1]) + ".*"
+	}
+	columns, err := n.describe(ctx, q, list)
 	if err != nil {
 		return err
 	}
-	defer rows.Close()
-	columns, err := rows.ColumnTypes()
-	if err = cmp.Or(err, rows.Err()); err != nil {
-		return err
-	}
-	for _, c := range columns[:len(n.keys)] {
+	for i, c := range columns[:len(n.keys)] {
+		if n.dialect == mysqlDialect && c.DatabaseTypeName() == "YEAR" {
+			if err := n.refuseShortYear(ctx, q, n.keys[i]); err != nil {
+				return err
+			}
+		}
 		base := n.baseOf(c.DatabaseTypeName())
 		integers := base == record.IntType || base == record.LongType
 		n.whole = append(n.whole, integers || base == record.Unknown)
@@ -146,6 +150,28 @@ func (n *increment) probe(ctx context.Context, q querier, among ...string) error
 	}
 	if len(n.shown) < len(n.keys) {
 		n.shown = nil
+	}
+	return nil
+}
+
+func (n *increment) describe(ctx context.Context, q querier, list string) ([]*sql.ColumnType, error) {
+	rows, err := q.QueryContext(ctx, "SELECT "+list+" FROM "+n.from+" WHERE 1 = 0")
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	columns, err := rows.ColumnTypes()
+	return columns, cmp.Or(err, rows.Err())
+}
+
+// refuseShortYear fails for MariaDB's YEAR(2). The driver hides a year's width, but the precision of a sum shows it.
+func (n *increment) refuseShortYear(ctx context.Context, q querier, key string) error {
+	columns, err := n.describe(ctx, q, key+" + 0.0")
+	if err != nil {
+		return err
+	}
+	if precision, scale, ok := columns[0].DecimalSize(); ok && precision-scale < 4 {
+		return fmt.Errorf("%s is a YEAR(2), which sorts as a whole year but compares as two digits, so rows would be missed: change its type to YEAR", key)
 	}
 	return nil
 }

@@ -68,7 +68,8 @@ func (t *tableReader) Trigger(ctx context.Context, s processor.Session) error {
 		return err
 	}
 	return t.pool.use(ctx, func(conn *sql.Conn) error {
-		if err := n.probe(limited, conn, n.everyColumn()...); err != nil {
+		// In SQLite a column of integers may hold anything.
+		if err := n.probe(limited, conn, n.list == "" && n.dialect != sqliteDialect); err != nil {
 			return err
 		}
 		if !n.begun && len(n.keys) > 0 && t.config.Text("Initial Load Strategy") == atMaximum {
@@ -94,14 +95,6 @@ func (t *tableReader) Trigger(ctx context.Context, s processor.Session) error {
 		}
 		return err
 	})
-}
-
-// everyColumn is the select list in which to look for the keys, if there is one. In SQLite a column of integers may hold anything.
-func (n *increment) everyColumn() []string {
-	if n.list != "" || n.dialect == sqliteDialect {
-		return nil
-	}
-	return []string{n.Quote(n.table[len(n.table)-1]) + ".*"}
 }
 
 // query orders rows by their key. The first run also takes those that have none, ahead of the others.

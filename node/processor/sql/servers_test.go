@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/understudy/understudy/internal/servers"
+	"github.com/understudy/understudy/node/processor"
 	pt "github.com/understudy/understudy/node/processor/processortest"
 )
 
@@ -42,6 +43,7 @@ func TestMariaDB(t *testing.T) {
 	d.suite(t)
 	t.Run("restart", func(t *testing.T) { d.restart(t, server) })
 	t.Run("a stuck predecessor is evicted", func(t *testing.T) { d.eviction(t, "SLEEP") })
+	t.Run("years as keys", d.yearKeys)
 	t.Run("a lax server cuts nothing short", func(t *testing.T) {
 		d.exec(t, "SET GLOBAL sql_mode = ''", "CREATE TABLE narrow (zip VARCHAR(3))")
 		h := d.inserter(t, "narrow")
@@ -49,6 +51,35 @@ func TestMariaDB(t *testing.T) {
 		h.Drain()
 		same(t, fmt.Sprint(h.Count(failure), d.rows(t, "SELECT * FROM narrow")), "1[]")
 	})
+}
+
+// MariaDB sorts a YEAR(2) of 2005 after 1999, and yet finds it smaller.
+func (d database) yearKeys(t *testing.T) {
+	d.exec(t, "CREATE TABLE years (id INT, short YEAR(2) PRIMARY KEY, whole YEAR)", "INSERT INTO years VALUES (-1, 1998, 1998), (0, 1999, 1999)")
+	for _, descriptor := range []*processor.Descriptor{queryDatabaseTableRecord, generateTableFetch} {
+		h := pt.Start(t, d.setup(descriptor, pt.Properties{"Table Name": "years", maxColumnsName: "id, short"}))
+		if descriptor == generateTableFetch {
+			h.Put("")
+		}
+		h.Until("it reads or refuses", func() bool { return h.Count(success) > 0 || len(h.Stats().Bulletins) > 0 })
+		if got := fmt.Sprint(h.Stats().Bulletins); h.Count(success) > 0 || !strings.Contains(got, "`short` is a YEAR(2)") {
+			t.Errorf("%s made %d FlowFiles, and reports %s", descriptor.Type, h.Count(success), got)
+		}
+	}
+
+	h := pt.Start(t, d.setup(queryDatabaseTableRecord, pt.Properties{"Table Name": "years", maxColumnsName: "whole"}))
+	h.Wait(success, 1)
+	d.exec(t, "INSERT INTO years VALUES (1, 2005, 2005)")
+	wantEachOnce(t, idsIn(t, h.Wait(success, 2)), 3)
+
+	// A primary key of that type cannot bound pages either.
+	setup := d.setup(generateTableFetch, pt.Properties{"Table Name": "years", "Partition Size": "1"})
+	setup.Stopped = true
+	pager, fetcher := pt.Start(t, setup), pt.Start(t, d.setup(executeSQLRecord, nil))
+	pager.Put("")
+	pager.RunOnce()
+	fetcher.PutAll(pager.Wait(success, 3)...)
+	wantEachOnce(t, idsIn(t, succeeded(t, fetcher)), 3)
 }
 
 func (d database) restart(t *testing.T, server *servers.Database) {
