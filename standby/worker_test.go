@@ -63,6 +63,7 @@ type rig struct {
 	stop    func()
 	engines chan *fakeEngine
 	opening func(standby.Takeover)
+	openErr error
 	orders  chan *pb.Orders
 	fail    chan error
 	beat    atomic.Pointer[pb.Heartbeat]
@@ -76,6 +77,9 @@ func (*rig) Inspect(standby.Takeover) *pb.Inspection { return &pb.Inspection{} }
 func (r *rig) Open(_ context.Context, t standby.Takeover) (standby.Engine, error) {
 	if r.opening != nil {
 		r.opening(t)
+	}
+	if r.openErr != nil {
+		return nil, r.openErr
 	}
 	e := &fakeEngine{epoch: t.Epoch}
 	e.ended, e.end = context.WithCancelCause(context.Background())
@@ -203,6 +207,19 @@ func TestOrdersOfALaggingSupervisorDoNothing(t *testing.T) {
 	}
 	if <-e.Done(); errors.Is(e.Err(), errStopped) {
 		t.Fatal("a superseded epoch was left to finish its work")
+	}
+}
+
+// The supervisors take a higher epoch as proof that the volume exists, and would never let it be formatted.
+func TestAGrantThatNeverOpenedTheVolumeDoesNotSpeakForIt(t *testing.T) {
+	r := newRig(t, func(r *rig, _ *config.Worker) { r.openErr = syscall.EIO })
+	r.order(&pb.Order{Kind: run, Epoch: 1, Version: 1, Format: true})
+	r.phase(1, "refused")
+	r.order(&pb.Order{Kind: forget, Epoch: 1})
+	r.await(func(b *pb.Heartbeat) bool { return len(b.GetReports()) == 0 })
+	r.order(&pb.Order{Kind: run, Epoch: 1, Version: 2, Format: true})
+	if report := r.phase(1, "refused"); report.GetHigherEpoch() != 0 || !strings.Contains(report.GetError(), "granted epoch 1 already") {
+		t.Fatal(report)
 	}
 }
 
