@@ -79,7 +79,7 @@ func (s *Supervisor) form() ([]state.Command, error) {
 	if s.options.Flow != nil {
 		plain, err := s.options.Flow()
 		if err == nil {
-			form.Flow, err = s.flows.Seal(plain)
+			form.Flow, _, err = s.flows.Seal(plain)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("bootstrap flow: %w", err)

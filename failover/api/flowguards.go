@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/understudy/understudy/internal/wake"
-	"github.com/understudy/understudy/node/flow"
 	pb "github.com/understudy/understudy/proto"
 )
 
@@ -26,14 +25,13 @@ func holds(c *pb.ConnectionStats) uint64 { return c.GetQueued() + c.GetHeld() + 
 
 // guardKeys refuses to move a running listener to or from the primary. A key would then go to a node that has not seen it.
 func (s *Server) guardKeys(v *revision) error {
-	graph, err := flow.Check(v.next, s.flows.Catalog)
 	nodes := s.cluster.Status().GetNodes()
-	if err != nil || len(nodes) < 2 {
-		return err
+	if len(nodes) < 2 {
+		return nil
 	}
 	for _, n := range nodes {
 		for _, l := range n.GetListeners() {
-			if p := graph.Listener(int(l.GetPort())); p != nil && p.PrimaryOnly != l.GetPrimaryOnly() {
+			if p := v.graph.Listener(int(l.GetPort())); p != nil && p.PrimaryOnly != l.GetPrimaryOnly() {
 				return fmt.Errorf("the flow changes run_on of %s, whose ingest keys stay on their nodes, so a repeated request would be taken twice. "+
 					"Stop that listener and wait out the key window first", p.Name)
 			}

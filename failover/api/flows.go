@@ -31,7 +31,8 @@ type revision struct {
 	// trusting passes over nodes that are down. What they hold is kept, in orphaned queues.
 	trusting bool
 
-	removed []string // Ids of connections.
+	graph   *flow.Graph // Of next.
+	removed []string    // Ids of connections.
 	reply   pb.Deployment
 }
 
@@ -110,7 +111,7 @@ func (s *Server) commitRevision(ctx context.Context, v *revision) error {
 	source, err := v.next.Marshal()
 	var sealed *pb.Flow
 	if err == nil {
-		sealed, err = s.flows.Seal(&pb.Flow{File: v.next.File, Source: source})
+		sealed, v.graph, err = s.flows.Seal(&pb.Flow{File: v.next.File, Source: source})
 	}
 	if err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
@@ -125,11 +126,10 @@ func (s *Server) commitRevision(ctx context.Context, v *revision) error {
 		if earlier := s.cluster.Raft().State().Revisions; len(earlier) > 0 {
 			v.base = earlier[0]
 		}
-		return s.compare(v)
+		s.compare(v)
+		return nil
 	}
-	if err := s.compare(v); err != nil {
-		return err
-	}
+	s.compare(v)
 	if err := errors.Join(s.guardKeys(v), s.guardQueues(ctx, v)); err != nil {
 		return err
 	}
@@ -151,35 +151,25 @@ func (s *Server) commitRevision(ctx context.Context, v *revision) error {
 }
 
 // compare finds the changes, and the connections that go. A flow that can no longer be read can still be replaced.
-func (s *Server) compare(v *revision) error {
+func (s *Server) compare(v *revision) {
 	old, err := s.flows.Open(v.base)
 	if v.base == nil || err != nil {
 		old = &flow.Definition{}
 	}
-	differences, err := flow.Diff(old, v.next, s.flows.Catalog)
-	if err != nil {
-		return err
-	}
-	for _, d := range differences {
+	for _, d := range flow.Diff(old, v.next, s.flows.Catalog) {
 		v.reply.Changes = append(v.reply.Changes, &pb.FlowChange{Edit: string(d.Edit), Kind: d.Kind, Name: d.Name, Setting: d.Setting, From: d.From, To: d.To})
 	}
-	kept := s.connections(v.next)
-	for id := range s.connections(old) {
-		if !kept[id] {
-			v.removed = append(v.removed, id)
-		}
+	kept := map[string]bool{}
+	for _, c := range v.graph.Connections {
+		kept[c.ID] = true
 	}
-	return nil
-}
-
-func (s *Server) connections(d *flow.Definition) map[string]bool {
-	ids := map[string]bool{}
-	if graph, err := flow.Check(d, s.flows.Catalog); err == nil {
+	if graph, err := flow.Check(old, s.flows.Catalog); err == nil {
 		for _, c := range graph.Connections {
-			ids[c.ID] = true
+			if !kept[c.ID] {
+				v.removed = append(v.removed, c.ID)
+			}
 		}
 	}
-	return ids
 }
 
 func summarize(changes []*pb.FlowChange) string {

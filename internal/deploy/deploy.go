@@ -31,12 +31,3 @@ func Load(path string, parameters map[string]string, catalog *processor.Catalog,
 	source, err := definition.Marshal()
 	return &pb.Flow{File: filepath.Base(path), Source: source}, graph, err
 }
-
-// Check refuses a stored flow that is not valid.
-func Check(stored *pb.Flow, catalog *processor.Catalog) error {
-	definition, err := flow.Parse(stored.GetFile(), stored.GetSource())
-	if err == nil {
-		_, err = flow.Check(definition, catalog)
-	}
-	return err
-}

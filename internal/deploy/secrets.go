@@ -17,16 +17,21 @@ type Vault struct {
 	Catalog *processor.Catalog
 }
 
-// Seal checks a user's flow, and returns it for storing.
-func (v Vault) Seal(plain *pb.Flow) (*pb.Flow, error) {
-	if err := Check(plain, v.Catalog); err != nil {
-		return nil, err
+// Seal checks the very text that workers will read, and returns it for storing. The graph is only for looking at.
+func (v Vault) Seal(plain *pb.Flow) (*pb.Flow, *flow.Graph, error) {
+	definition, err := flow.Parse(plain.GetFile(), plain.GetSource())
+	if err != nil {
+		return nil, nil, err
+	}
+	graph, err := flow.Check(definition, v.Catalog)
+	if err != nil {
+		return nil, nil, err
 	}
 	keys, err := credentials.LoadKeyring(v.KeyFile)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return &pb.Flow{Revision: plain.GetRevision(), File: plain.GetFile(), Source: keys.Seal(plain.GetSource())}, nil
+	return &pb.Flow{Revision: plain.GetRevision(), File: plain.GetFile(), Source: keys.Seal(plain.GetSource())}, graph, nil
 }
 
 // Open returns a stored flow's definition, with its secrets.

@@ -40,15 +40,9 @@ type part struct{ kind, name string }
 type outline map[part]map[string]string
 
 // Diff compares two flows, and shows no secret of either.
-func Diff(from, to *Definition, catalog *processor.Catalog) ([]Difference, error) {
-	old, oldShown, err := outlines(from, catalog)
-	if err != nil {
-		return nil, err
-	}
-	next, nextShown, err := outlines(to, catalog)
-	if err != nil {
-		return nil, err
-	}
+func Diff(from, to *Definition, catalog *processor.Catalog) []Difference {
+	old, oldShown := outlines(from, catalog)
+	next, nextShown := outlines(to, catalog)
 	var all []Difference
 	for _, p := range keysOfBoth(old, next, func(a, b part) int { return cmp.Or(cmp.Compare(b.kind, a.kind), cmp.Compare(a.name, b.name)) }) {
 		if next[p] == nil {
@@ -66,7 +60,7 @@ func Diff(from, to *Definition, catalog *processor.Catalog) ([]Difference, error
 			}
 		}
 	}
-	return all, nil
+	return all
 }
 
 func keysOfBoth[K comparable, V any](a, b map[K]V, compare func(a, b K) int) []K {
@@ -83,20 +77,14 @@ func masked(value, shown string) string {
 }
 
 // outlines returns a flow's outline with its secrets, and without.
-func outlines(d *Definition, catalog *processor.Catalog) (plain, shown outline, err error) {
-	source, err := d.Marshal()
-	if err != nil {
-		return nil, nil, err
-	}
-	redacted, err := Parse(d.File, source)
-	if err != nil {
-		return nil, nil, err
-	}
+func outlines(d *Definition, catalog *processor.Catalog) (plain, shown outline) {
+	redacted := &Definition{Group: d.Group}
+	redacted.detach()
 	redacted.Redact(catalog)
 	plain, shown = outline{}, outline{}
 	plain.add(part{kind: "flow"}, writeFields(d.fields(), 0))
 	shown.add(part{kind: "flow"}, writeFields(redacted.fields(), 0))
-	return plain, shown, nil
+	return plain, shown
 }
 
 func (o outline) add(p part, node *yaml.Node) {

@@ -30,7 +30,7 @@ groups:
 connections:
   - {from: call, relationship: Response, to: again, back_pressure: {count: %[1]d}}
 `
-	differences, err := flow.Diff(parsed(t, fmt.Sprintf(text, 1)), parsed(t, fmt.Sprintf(text, 2)), shipped.Catalog())
+	differences := flow.Diff(parsed(t, fmt.Sprintf(text, 1)), parsed(t, fmt.Sprintf(text, 2)), shipped.Catalog())
 	var got []string
 	for _, d := range differences {
 		got = append(got, strings.Join(strings.Fields(fmt.Sprint(d.Edit, " ", d.Kind, " ", d.Name, " ", d.Setting, " ", d.From, " ", d.To)), " "))
@@ -45,8 +45,26 @@ connections:
 		"change flow parameters.unmarked (secret) (secret)",
 		"change connection call Response -> again back_pressure.count 1 2",
 	}
-	if err != nil || !slices.Equal(got, want) {
-		t.Fatalf("%v\n%s", err, strings.Join(got, "\n"))
+	if !slices.Equal(got, want) {
+		t.Fatal(strings.Join(got, "\n"))
+	}
+}
+
+func TestDiffLeavesTheSecretsInItsFlows(t *testing.T) {
+	d := parsed(t, `
+parameters: {token: {value: hunter, sensitive: true}}
+groups:
+  - name: inner
+    variables: {url: "http://ada:hunter@localhost"}
+    services: [{name: db, type: DBCPConnectionPool, properties: {password: hunter}}]
+    processors: [{name: call, type: InvokeHTTP, properties: {request_password: hunter}, dynamic: {Authorization: hunter}}]
+`)
+	before := marshal(t, d)
+	if shown := fmt.Sprint(flow.Diff(&flow.Definition{}, d, shipped.Catalog())); strings.Contains(shown, "hunter") {
+		t.Errorf("it shows %s", shown)
+	}
+	if after := marshal(t, d); after != before {
+		t.Errorf("the flow became\n%s", after)
 	}
 }
 

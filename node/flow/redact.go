@@ -3,6 +3,7 @@ package flow
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/understudy/understudy/node/expression"
@@ -66,6 +67,26 @@ func (d *Definition) Redact(catalog *processor.Catalog) {
 			}
 		}
 	}
+}
+
+// detach gives a shallow copy of a group its own of everything that Redact changes.
+func (g *Group) detach() {
+	g.Parameters, g.Variables, g.Unsupported = copies(g.Parameters), slices.Clone(g.Variables), slices.Clone(g.Unsupported)
+	g.Services, g.Processors, g.Groups = copies(g.Services), copies(g.Processors), copies(g.Groups)
+	for _, c := range g.Components() {
+		c.Properties, c.Dynamic = slices.Clone(c.Properties), slices.Clone(c.Dynamic)
+	}
+	for _, child := range g.Groups {
+		child.detach()
+	}
+}
+
+func copies[T any](items []*T) []*T {
+	all := make([]*T, len(items))
+	for i, item := range items {
+		all[i] = new(*item)
+	}
+	return all
 }
 
 // property redacts one property. declared is nil for a dynamic one.

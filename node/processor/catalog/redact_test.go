@@ -36,9 +36,9 @@ func TestCredentialsThatAreNotMarkedAreHiddenToo(t *testing.T) {
 		{"", "NotOurs", `Password: tiger, url: "jdbc:oracle://localhost;password=tiger"`, "jdbc:oracle"},
 	} {
 		d := oneProcessor(t, c.preamble, c.kind, c.properties)
-		changes, err := flow.Diff(&flow.Definition{}, d, Catalog())
-		if err != nil || strings.Contains(fmt.Sprint(changes), "tiger") {
-			t.Errorf("%s: the changes are %v, %v", c.properties, changes, err)
+		changes := flow.Diff(&flow.Definition{}, d, Catalog())
+		if strings.Contains(fmt.Sprint(changes), "tiger") {
+			t.Errorf("%s: the changes are %v", c.properties, changes)
 		}
 		d.Redact(Catalog())
 		if shown, err := d.Marshal(); err != nil || strings.Contains(string(shown), "tiger") || !strings.Contains(string(shown), c.stays) {
