@@ -102,7 +102,6 @@ type consumer struct {
 	owner      *owner
 	emitter    *emitter
 	window     time.Duration
-	maxCount   int // Of messages in one trigger.
 	perCommit  int
 	maxSize    int64
 
@@ -120,7 +119,7 @@ type consumer struct {
 }
 
 func (c *consumer) Start(ctx context.Context, host processor.Host) error {
-	c.host, c.maxCount = host, c.connection.maxRecords
+	c.host = host
 	if err := c.owner.start(ctx, host, c.connection); err != nil {
 		return err
 	}
@@ -184,15 +183,16 @@ func (c *consumer) consume(ctx context.Context, s processor.Session) error {
 		}
 	}
 	c.host.WakeAt(time.Now())
-	if len(c.pending) == 0 || len(c.pending) < c.maxCount && c.size < c.maxSize && c.window > 0 {
+	limit := c.connection.maxRecords
+	if len(c.pending) == 0 || len(c.pending) < limit && c.size < c.maxSize && c.window > 0 {
 		if err := c.poll(ctx, s); err != nil {
 			return err
 		}
 	}
-	if len(c.pending) == 0 || len(c.pending) < c.maxCount && c.size < c.maxSize && time.Since(c.since) < c.window {
+	if len(c.pending) == 0 || len(c.pending) < limit && c.size < c.maxSize && time.Since(c.since) < c.window {
 		return nil
 	}
-	for messages := range slices.Chunk(c.pending[:min(len(c.pending), c.maxCount)], min(c.perCommit, c.maxCount)) {
+	for messages := range slices.Chunk(c.pending[:min(len(c.pending), limit)], min(c.perCommit, limit)) {
 		if err := c.commit(ctx, s, messages); err != nil || c.host.BackPressure() {
 			return err
 		}
