@@ -42,7 +42,7 @@ func run(ctx context.Context, o Options) *Report {
 func (c *campaign) fight(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	if c.Soak > 0 && c.Coordinator == Supervisors {
+	if c.Soak > 0 {
 		if err := c.fillRaftLog(ctx); err != nil {
 			return err
 		}
@@ -58,6 +58,7 @@ func (c *campaign) fight(ctx context.Context) error {
 	observing, stopObserving := context.WithCancel(ctx)
 	observers.Go(func() { c.measureThroughput(observing) })
 	if c.Soak > 0 {
+		c.report.Resources = resources()
 		observers.Go(func() { c.sampleResources(observing) })
 	}
 	err = c.play(ctx, status)

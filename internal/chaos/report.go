@@ -45,14 +45,6 @@ type Round struct {
 
 func (r *Report) now() float64 { return time.Since(r.Began).Seconds() }
 
-func (r *Report) series(resource, of string) *Series {
-	at := slices.IndexFunc(r.Resources, func(s *Series) bool { return s.Resource == resource && s.Of == of })
-	if at < 0 {
-		at, r.Resources = len(r.Resources), append(r.Resources, &Series{Resource: resource, Of: of})
-	}
-	return r.Resources[at]
-}
-
 // Summary is the report in one line.
 func (r *Report) Summary() string {
 	verdict, output := "passed", "the output was not read"

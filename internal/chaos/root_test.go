@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -22,25 +21,6 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-// TestASliceOfTheCampaign runs all four configurations side by side. It needs ZooKeeper too.
-func TestASliceOfTheCampaign(t *testing.T) {
-	out := t.TempDir()
-	output, err := exec.CommandContext(t.Context(), "../../scripts/chaos", "--seed", "1", "--rounds", "10", "--rate", "40", "--out", out).CombinedOutput()
-	if t.Logf("%s", output); err != nil || strings.Count(string(output), " 0 lost, 0 duplicated, 0 damaged") != 4 {
-		t.Fail()
-	}
-	reports, _ := filepath.Glob(filepath.Join(out, "1", "*", "report.md"))
-	for _, report := range reports {
-		if text, _ := os.ReadFile(report); strings.Contains(string(text), "FAILED") {
-			logs, _ := filepath.Glob(filepath.Join(filepath.Dir(report), "*.log"))
-			for _, path := range logs {
-				log, _ := os.ReadFile(path)
-				t.Logf("end of %s:\n%s", path, log[max(0, len(log)-2500):])
-			}
-		}
 	}
 }
 

@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/understudy/understudy/internal/bench"
 )
@@ -27,19 +28,37 @@ var growth = map[string]struct{ share, plus float64 }{
 
 func (s *Series) add(p Point) { s.Points = append(s.Points, p) }
 
-// judge compares the last third of a run with the middle one. The first is for caches and windows to fill.
-func (s *Series) judge(seconds float64) error {
-	var thirds [3][]float64
+// parts cuts the values into n spans of time.
+func (s *Series) parts(n int, seconds float64) [][]float64 {
+	parts := make([][]float64, n)
 	for _, p := range s.Points {
-		third := min(int(3*p.At/seconds), 2)
-		thirds[third] = append(thirds[third], p.Value)
+		i := min(int(float64(n)*p.At/seconds), n-1)
+		parts[i] = append(parts[i], p.Value)
 	}
-	if min(len(thirds[1]), len(thirds[2])) < 5 {
-		return fmt.Errorf("too few samples of the %s of the %s", s.Resource, s.Of)
+	return parts
+}
+
+func (s *Series) limit(from float64) float64 {
+	return from*(1+growth[s.Resource].share) + growth[s.Resource].plus
+}
+
+// judge compares the last third of a run with the middle one. The first is for caches and windows to fill.
+// A series that rises in every sixth of those two gets the same allowance for all four, which catches a slower leak.
+func (s *Series) judge(seconds float64) error {
+	var sixths []float64
+	for _, part := range s.parts(6, seconds)[2:] {
+		if len(part) < 3 {
+			return fmt.Errorf("too few samples of the %s of the %s", s.Resource, s.Of)
+		}
+		sixths = append(sixths, bench.Median(part))
 	}
+	thirds := s.parts(3, seconds)
 	s.Middle, s.Last = bench.Median(thirds[1]), bench.Median(thirds[2])
-	if s.Limit = s.Middle*(1+growth[s.Resource].share) + growth[s.Resource].plus; s.Last > s.Limit {
+	switch s.Limit = s.limit(s.Middle); {
+	case s.Last > s.Limit:
 		return fmt.Errorf("the %s of the %s grew from %.1f to %.1f", s.Resource, s.Of, s.Middle, s.Last)
+	case slices.IsSorted(sixths) && sixths[3] > s.limit(sixths[0]):
+		return fmt.Errorf("the %s of the %s grew steadily: %.1f", s.Resource, s.Of, sixths)
 	}
 	return nil
 }

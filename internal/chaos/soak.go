@@ -7,9 +7,7 @@ import (
 	"compress/gzip"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"strings"
 	"sync"
 	"time"
 
@@ -32,7 +30,7 @@ const (
 // short that all three are level before the first third of it is over.
 func soakWindow(soak time.Duration) time.Duration { return max(soak/10, 15*time.Second) }
 
-// fillRaftLog does for the supervisors' log what soakWindow does for the nodes. Cluster state adds an entry a second, so the log
+// fillRaftLog does for the supervisors' log what soakWindow does for the nodes. It gets an entry a second at most, so it
 // would take longer than a soak to reach the length at which it is cut. If it is never cut, it still grows from here.
 func (c *campaign) fillRaftLog(ctx context.Context) error {
 	const callers, each = 16, 500
@@ -57,18 +55,29 @@ const (
 	diskUse     = "disk (MiB)"
 )
 
+var kinds = []string{"workers", "supervisors", "gateways"}
+
+// resources returns every series of a soak, so that one which is never sampled fails it.
+func resources() (all []*Series) {
+	for _, kind := range kinds {
+		for _, resource := range []string{memory, goroutines, descriptors, diskUse} {
+			if resource != diskUse || kind != "gateways" {
+				all = append(all, &Series{Resource: resource, Of: kind})
+			}
+		}
+	}
+	return all
+}
+
 // sampleResources adds up each resource over the processes of a kind, since which of them is busy changes with every fault.
 func (c *campaign) sampleResources(ctx context.Context) {
-	kinds := [][]string{c.workers, supervisors, gateways}
 	for wake.Wait(ctx, nil, max(c.Soak/soakSamples, time.Second)) {
-		for _, names := range kinds {
-			kind, _, _ := strings.Cut(names[0], "-")
+		for i, names := range [][]string{c.workers, supervisors, gateways} {
 			// A sample that a fault holds up is left out. Too few of them fail the soak.
-			if sums, err := c.sample(ctx, names); err == nil {
-				for _, resource := range []string{memory, goroutines, descriptors, diskUse} {
-					if value, has := sums[resource]; has {
-						c.report.series(resource, kind+"s").add(Point{c.report.now(), value})
-					}
+			sums, _ := c.sample(ctx, names)
+			for _, s := range c.report.Resources {
+				if value, has := sums[s.Resource]; has && s.Of == kinds[i] {
+					s.add(Point{c.report.now(), value})
 				}
 			}
 		}
@@ -139,9 +148,6 @@ func secondFields(message []byte) (values [][]byte) {
 
 // judgeResources fails unless every series of a soak is flat.
 func (r *Report) judgeResources() (err error) {
-	if r.Options.Soak > 0 && len(r.Resources) == 0 {
-		return fmt.Errorf("no process could be sampled")
-	}
 	for _, s := range r.Resources {
 		err = errors.Join(err, s.judge(r.Seconds))
 	}
