@@ -45,7 +45,7 @@ func TestASliceOfTheCampaign(t *testing.T) {
 	running.Wait()
 }
 
-// No window has filled within a minute, so this soak need not be flat. All else must hold, and every resource be measured.
+// Memory has not levelled within a minute, so this soak need not be flat. All else must hold, and every resource be measured.
 func TestAShortSoak(t *testing.T) {
 	out := t.TempDir()
 	output, ended := exec.CommandContext(t.Context(), "../../scripts/chaos",

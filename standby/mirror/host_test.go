@@ -99,22 +99,14 @@ func TestARebuiltCopyKeepsTheTimesOfItsFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	h.Close()
-	open := func(disk, dir string) *mirror.Replica {
-		r, err := mirror.OpenReplica(disk, volume.Under(dir), volume.Disk(filepath.Join(dir, "copy")))
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(r.Close)
-		return r
-	}
-	w, dir := &world{t: t}, t.TempDir()
+	w, rebuilt := &world{t: t}, newHost(t, t.TempDir())
 	set := &pb.CopySet{Version: 2, MinCopies: 1, CatchUpRate: 1 << 30, Copies: []*pb.Copy{{Disk: "old", InSync: true}, {Disk: "new", Wanted: true}}}
-	owner, err := mirror.NewOwner(open("old", filepath.Join(h.Path, "node-1")), 2, set, &epoch{})
+	owner, err := mirror.NewOwner(replicaOn(w, h, "old"), 2, set, &epoch{})
 	w.must(err)
 	w.must(volume.WriteFile(owner.Layout()[0].FS, "start", nil)) // No copy is changed before an epoch's first sync.
-	w.catchUp(owner, "new", open("new", dir), 1)
+	w.catchUp(owner, "new", replicaOn(w, rebuilt, "new"), 1)
 
-	entries, err := volume.Under(dir)[0].FS.List("")
+	entries, err := rebuilt.Layout("node-1")[0].FS.List("")
 	if want := (volume.Entry{Name: "file", Size: 4, Modified: written.UnixMilli()}); err != nil || !slices.Contains(entries, want) {
 		t.Fatalf("the copy has %v, and not %v: %v", entries, want, err)
 	}
