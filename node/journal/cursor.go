@@ -95,7 +95,7 @@ func (c *Cursor) read(s segment) ([]byte, error) {
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	return data[:n:n], err
+	return data[:n], err
 }
 
 func (j *Journal) segmentAfter(position flowfile.Position) segment {

@@ -78,7 +78,7 @@ func (c *Contents) readClosed(s segment) error {
 	if err != nil && !frame.IsDamage(err) {
 		return err
 	}
-	data = data[:min(int64(len(data)), s.size):min(int64(cap(data)), s.size)]
+	data = data[:min(int64(len(data)), s.size)]
 	offset := 0
 	for b, ok := nextBatch(data, 0, s.marker); ok; b, ok = nextBatch(data, offset, s.marker) {
 		if b.first > s.last {

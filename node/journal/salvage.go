@@ -30,6 +30,10 @@ func guessManifest(dir volume.FS, files listing) (*manifest, error) {
 			continue
 		}
 		copy(s.marker[:], data[frame.HeaderSize+frame.Overhead:])
+		// Only the marker shows where the last batch ends.
+		if data, err = readSegment(dir, s); err != nil {
+			return nil, err
+		}
 		for b, ok := nextBatch(data, 0, s.marker); ok && s.marker != (marker{}); b, ok = nextBatch(data, b.end, s.marker) {
 			if s.size == 0 {
 				s.first = b.first

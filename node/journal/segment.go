@@ -56,7 +56,7 @@ type batch struct {
 	records    [][]byte
 }
 
-// nextBatch finds the first whole batch at or after from. A batch starts within data, and may end within its capacity.
+// nextBatch finds the first whole batch at or after from.
 func nextBatch(data []byte, from int, m marker) (batch, bool) {
 	for from+frame.Overhead < len(data) {
 		skip := bytes.Index(data[from+frame.Overhead:], m[:])
@@ -64,7 +64,7 @@ func nextBatch(data []byte, from int, m marker) (batch, bool) {
 			break
 		}
 		from += skip
-		if payload, ok := frame.Next(data[from:cap(data)]); ok && len(payload) >= batchHeaderSize-frame.Overhead {
+		if payload, ok := frame.Next(data[from:]); ok && len(payload) >= batchHeaderSize-frame.Overhead {
 			b := batch{start: from, end: from + frame.Overhead + len(payload)}
 			b.first = flowfile.Position(binary.LittleEndian.Uint64(payload[markerSize:]))
 			records := flowfile.NewDecoder(payload[markerSize+8:])
@@ -80,9 +80,9 @@ func nextBatch(data []byte, from int, m marker) (batch, bool) {
 	return batch{}, false
 }
 
-// readUsed reads a file but for the zeros at its end, which are left as spare capacity. Most of a
-// prepared file is zeros, and a takeover would otherwise spend much of its time touching memory for them.
-func readUsed(dir volume.FS, name string) ([]byte, error) {
+// readUsed reads a file but for the zeros behind its last batch. Most of a prepared file is zeros, and a
+// takeover would otherwise spend much of its time touching memory for them.
+func readUsed(dir volume.FS, name string, m marker) ([]byte, error) {
 	r, err := dir.Open(name)
 	if err != nil {
 		return nil, err
@@ -105,9 +105,14 @@ func readUsed(dir volume.FS, name string) ([]byte, error) {
 	if used == 0 {
 		return nil, nil
 	}
-	data := make([]byte, used, size)
+	data := make([]byte, used)
 	if _, err := r.ReadAt(data, 0); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
+	}
+	// The last batch may itself end in zeros.
+	if last := int64(bytes.LastIndex(data, m[:]) - frame.Overhead); last >= 0 {
+		end := min(size, last+frame.Overhead+frame.Length(data[last:]))
+		data = append(data, make([]byte, max(end-used, 0))...)
 	}
 	return data, nil
 }
@@ -116,7 +121,7 @@ func allZero(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
 
 // readSegment reads a log file, and turns its absence into damage.
 func readSegment(dir volume.FS, s segment) ([]byte, error) {
-	data, err := readUsed(dir, s.name())
+	data, err := readUsed(dir, s.name(), s.marker)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, &frame.DamageError{File: volume.Path(dir, s.name()), Reason: "the file is missing"}
 	}

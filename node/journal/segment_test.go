@@ -17,10 +17,13 @@ func TestBatchThatEndsInZerosIsReadWhole(t *testing.T) {
 		if err := volume.WriteFile(dir, "file", append(file, make([]byte, 1<<20)...)); err != nil {
 			t.Fatal(err)
 		}
-		data, err := readUsed(dir, "file")
+		data, err := readUsed(dir, "file", m)
 		b, found := nextBatch(data, 0, m)
 		if _, another := nextBatch(data, b.end, m); err != nil || !found || another || !bytes.Equal(b.records[0], record) {
 			t.Fatalf("%d zeros: found %t, another %t: %v", zeros, found, another, err)
+		}
+		if cap(data) > 2*len(file)+64<<10 {
+			t.Fatalf("%d bytes took %d of memory", len(file), cap(data))
 		}
 	}
 }

@@ -188,11 +188,13 @@ func (t *transfer) differenceLocked(f *file, end int64) (data []byte, offset int
 			return nil, 0, nil
 		}
 	}
-	data, err = f.readBlockLocked(t.next, end)
+	b := borrowBuffer()
+	defer b.giveBack()
+	data, err = f.readBlockLocked(b, t.next, end)
 	from, to := int64(0), int64(len(data))
 	if theirLength > 0 && theirLength <= to && sum(data[:theirLength]) == theirSum {
 		from = theirLength
 	}
 	to = max(from, beforeZeros(data), min(to, t.theirs.GetZerosFrom()-start))
-	return data[from:to], start + from, err
+	return slices.Clone(data[from:to]), start + from, err
 }

@@ -3,11 +3,9 @@ package mirror
 import (
 	"encoding/binary"
 	"errors"
-	"io"
 	"slices"
 	"sync"
 
-	"github.com/understudy/understudy/node/frame"
 	"github.com/understudy/understudy/node/volume"
 	pb "github.com/understudy/understudy/proto"
 )
@@ -217,12 +215,10 @@ func (f *file) sealAndCheck() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for index := first; index < end && err == nil; index++ {
-		_, err = f.readBlockLocked(index, 0)
+		err = f.checkBlockLocked(index)
 	}
 	return err
 }
-
-var buffers = sync.Pool{New: func() any { return new([blockSize]byte) }}
 
 // settleLocked takes the checksums of what has been synced since the last time.
 func (f *file) settleLocked(seal bool) error {
@@ -249,58 +245,6 @@ func (f *file) settleLocked(seal bool) error {
 	})
 	f.replica.catalog.add(f.entryLocked(first))
 	return nil
-}
-
-// readSumLocked reads a block up to end, and returns its checksum.
-func (f *file) readSumLocked(start, end int64) (uint64, error) {
-	buffer, _ := buffers.Get().(*[blockSize]byte)
-	defer buffers.Put(buffer)
-	data, index := buffer[:end-start], int(start/blockSize)
-	if err := f.readInto(data, start); err != nil {
-		return 0, err
-	}
-	// A new checksum must not cover up damage that the old one shows.
-	if start < f.settled && sum(data[:f.settled-start]) != f.sums[index] {
-		return 0, f.rotLocked(index)
-	}
-	return sum(data), nil
-}
-
-// read returns length bytes at offset, with zeros for those that cannot be read.
-func (f *file) read(offset, length int64) ([]byte, error) {
-	data := make([]byte, length)
-	return data, f.readInto(data, offset)
-}
-
-func (f *file) readInto(data []byte, offset int64) error {
-	reader, err := f.dir.Open(f.name)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = reader.Close() }()
-	if n, err := reader.ReadAt(data, offset); n < len(data) {
-		return errors.Join(err, io.ErrUnexpectedEOF)
-	}
-	return nil
-}
-
-// readBlockLocked returns a block, up to end, and checks the part that is settled.
-func (f *file) readBlockLocked(index int, end int64) ([]byte, error) {
-	start := int64(index) * blockSize
-	data, err := f.read(start, min(blockSize, max(end, f.settled)-start))
-	if start < f.settled && (err != nil || sum(data[:min(blockSize, f.settled-start)]) != f.sums[index]) {
-		err = f.rotLocked(index)
-	}
-	return data, err
-}
-
-// rotLocked notes a block for repair.
-func (f *file) rotLocked(index int) error {
-	f.publish(func() {
-		f.replica.rotten[block{f, index}] = true
-		f.replica.damaged.Store(int64(len(f.replica.rotten)))
-	})
-	return &frame.DamageError{File: volume.Path(f.dir, f.name), Offset: int64(index) * blockSize, Reason: "it is not what was written"}
 }
 
 func (f *file) remove() error {

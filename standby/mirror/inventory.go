@@ -80,9 +80,11 @@ func (f *file) describe() *pb.MirrorFile {
 			}
 		}
 	})
+	b := borrowBuffer()
+	defer b.giveBack()
 	for entry.ZerosFrom = f.size; entry.GetZerosFrom() > f.settled; {
 		start := int64(blocks(entry.GetZerosFrom())-1) * blockSize
-		data, err := f.read(start, entry.GetZerosFrom()-start)
+		data, err := f.read(b, start, entry.GetZerosFrom()-start)
 		if err != nil {
 			break
 		}

@@ -17,12 +17,6 @@ const (
 	mendRounds = 3
 )
 
-// block is a part of a file that has its own checksum.
-type block struct {
-	file  *file
-	index int
-}
-
 // Settle takes the checksums of what has been synced to open files, so that the scrub and a takeover can check it.
 func (r *Replica) Settle() {
 	r.whileOpen(func() {
@@ -40,19 +34,19 @@ func (r *Replica) Scrub() iter.Seq2[int, error] {
 	return func(yield func(int, error) bool) {
 		for _, f := range r.sorted(r.files) {
 			for index := 0; ; index++ {
-				var data []byte
+				var size int64
 				var err error
 				r.whileOpen(func() {
 					f.mu.Lock()
 					defer f.mu.Unlock()
 					if index < len(f.sums) && r.find(f.path) == f {
-						data, err = f.readBlockLocked(index, 0)
+						size, err = min(blockSize, f.settled-int64(index)*blockSize), f.checkBlockLocked(index)
 					}
 				})
-				if data == nil {
+				if size == 0 {
 					break
 				}
-				if !yield(len(data), err) {
+				if !yield(int(size), err) {
 					return
 				}
 			}
@@ -127,7 +121,7 @@ func (f *file) check(index int) (fetch *pb.MirrorOperation, within bool) {
 	if index >= len(f.sums) {
 		return nil, false
 	}
-	if _, err := f.readBlockLocked(index, 0); err != nil {
+	if f.checkBlockLocked(index) != nil {
 		return block{f, index}.fetchLocked(), true
 	}
 	return nil, true
@@ -149,7 +143,7 @@ func (r *Replica) repair(op *pb.MirrorOperation) (*pb.MirrorOperation, error) {
 		return nil, r.mendLocked(b, op.GetData())
 	}
 	if op.GetVerb() == pb.MirrorVerb_MIRROR_VERB_FETCH && !rotten {
-		if data, err := f.read(op.GetOffset(), op.GetLength()); err == nil && sum(data) == op.GetSum() {
+		if data, err := f.read(new(buffer), op.GetOffset(), op.GetLength()); err == nil && sum(data) == op.GetSum() {
 			return &pb.MirrorOperation{Verb: pb.MirrorVerb_MIRROR_VERB_MEND, Path: f.path, Offset: op.GetOffset(), Data: data}, nil
 		}
 	}
