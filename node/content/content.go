@@ -95,10 +95,7 @@ func (r *Repository) Apply(changes []flowfile.Change, position flowfile.Position
 	defer r.mu.Unlock()
 	var last *usage
 	var lastID flowfile.FileID
-	count := func(c *flowfile.Claim, delta int64) {
-		if c.Length == 0 {
-			return
-		}
+	References(changes, func(c *flowfile.Claim, delta int64) {
 		if c.File != lastID {
 			if lastID, last = c.File, r.live[c.File]; last == nil {
 				last = &usage{}
@@ -109,13 +106,17 @@ func (r *Repository) Apply(changes []flowfile.Change, position flowfile.Position
 		if last.references == 0 && !last.open {
 			r.dying = append(r.dying, lastID)
 		}
-	}
+	})
+}
+
+// References tells count of each reference to stored content that changes make, as 1, or end, as -1.
+func References(changes []flowfile.Change, count func(c *flowfile.Claim, delta int64)) {
 	for i := range changes {
 		c := &changes[i]
-		if c.To.Queue != "" {
+		if c.To.Queue != "" && c.After.Content.Length > 0 {
 			count(&c.After.Content, 1)
 		}
-		if c.From.Queue != "" {
+		if c.From.Queue != "" && c.Before.Content.Length > 0 {
 			count(&c.Before.Content, -1)
 		}
 	}

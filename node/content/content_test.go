@@ -2,6 +2,7 @@ package content_test
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/understudy/understudy/node/content"
 	"github.com/understudy/understudy/node/flowfile"
+	"github.com/understudy/understudy/node/frame"
 	"github.com/understudy/understudy/node/volume"
 	"github.com/understudy/understudy/node/volume/memory"
 )
@@ -53,6 +55,38 @@ func TestAnyRangeOfAnyBodyReadsBack(t *testing.T) {
 			if err != nil || readErr != nil || !bytes.Equal(copied.Bytes(), want) || !bytes.Equal(read, want[skip:]) {
 				t.Fatalf("copied %d and read %d of %d bytes: %v, %v", copied.Len(), len(read), len(want), err, readErr)
 			}
+		}
+	})
+}
+
+func TestCheckFindsAnyDamageBeyondWhatIsTrusted(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		disk := memory.New()
+		repository := content.New(content.Options{Directories: disk.Layout().Of(volume.Content), Epoch: 1, Now: time.Now})
+		batch := repository.NewBatch()
+		claim, err := batch.Put(make([]byte, 1+nearBoundary(t, "size", 1<<20)))
+		if err = errors.Join(err, batch.Flush()); err != nil {
+			t.Fatal(err)
+		}
+		check := func(trusted int) error {
+			defer repository.Close()
+			return repository.Check(claim.Slice(0, 1), func(volume.Directory, string) int64 { return int64(trusted) })
+		}
+		if err := check(0); err != nil {
+			t.Fatal(err)
+		}
+		var at, size int
+		disk.Damage("content/"+volume.Name("content", 1, uint64(claim.File.Number)), func(data []byte) []byte {
+			at, size = rapid.IntRange(int(claim.Offset), len(data)-1).Draw(t, "damage"), len(data)
+			data[at] ^= 1
+			return data
+		})
+		if err := check(rapid.IntRange(0, at).Draw(t, "trusted")); !frame.IsDamage(err) {
+			t.Fatal("it found", err)
+		}
+		if err := check(size); err != nil {
+			t.Fatal(err)
 		}
 	})
 }

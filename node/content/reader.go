@@ -183,3 +183,19 @@ func (r *Reader) Close() error {
 	r.buffer, r.stored = nil, nil
 	return nil
 }
+
+// Check reads the whole body that claim lies in, but for the chunks within the first trusted bytes of its file.
+func (r *Repository) Check(claim flowfile.Claim, trusted func(d volume.Directory, name string) int64) error {
+	claim.Skip = 0
+	if d := r.directory(claim.File.Directory); d != nil {
+		before := trusted(d.Directory, name(claim.File)) - claim.Offset
+		if before >= storedSize(claim.Body) {
+			return nil
+		}
+		claim.Skip = max(before, 0) / storedChunk * chunkSize
+	}
+	claim.Length = claim.Body - claim.Skip
+	body := r.Open(claim)
+	_, err := body.WriteTo(io.Discard)
+	return errors.Join(err, body.Close())
+}

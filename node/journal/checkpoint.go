@@ -15,6 +15,12 @@ const checkpointKind = "checkpoint"
 
 var checkpointFormat = frame.Format{Magic: "UCKP", Version: 1}
 
+// IsCheckpoint reports whether a file of the log's directory is a checkpoint. All that one refers to is synced before it is created.
+func IsCheckpoint(name string) bool {
+	kind, _, _, ok := volume.ParseName(name)
+	return ok && kind == checkpointKind
+}
+
 // Checkpoint stores the state as of a confirmed position, and frees the log files that hold nothing after
 // both it and keepAfter. When it returns nil the checkpoint is confirmed, so what it supersedes may be deleted.
 func (j *Journal) Checkpoint(position flowfile.Position, parts [][]byte, keepAfter flowfile.Position) error {

@@ -88,16 +88,24 @@ func load(o Options, log *journal.Contents) (*State, error) {
 		return nil, err
 	}
 	for _, record := range log.Tail {
-		d := flowfile.NewDecoder(record.Bytes)
-		c := d.Commit()
-		if err := d.Err(); err != nil {
-			return nil, fmt.Errorf("read commit %d: %w", record.Position, err)
+		c, err := decodeCommit(record)
+		if err != nil {
+			return nil, err
 		}
 		replay.Apply(c.Changes)
 		s.apply(c, record.Position)
 	}
 	replay.Finish()
 	return s, nil
+}
+
+func decodeCommit(record journal.Record) (*flowfile.Commit, error) {
+	d := flowfile.NewDecoder(record.Bytes)
+	c := d.Commit()
+	if err := d.Err(); err != nil {
+		return nil, fmt.Errorf("read commit %d: %w", record.Position, err)
+	}
+	return c, nil
 }
 
 // clone copies a part, and makes an empty one nil.

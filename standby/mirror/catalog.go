@@ -22,7 +22,7 @@ var catalogFormat = frame.Format{Magic: "UCAT", Version: 1}
 
 // catalog stores the checksums of a replica's files, so that copies can be compared without being read. Its file is a
 // frame that lists every file, and then a frame for each change. It may know less than is true, which only costs a
-// catch-up some bytes, but never more: so only the changes that take something back are synced.
+// catch-up some bytes, but never more: so of its changes only those that take something back must be synced.
 type catalog struct {
 	dir  volume.FS
 	list func() []*pb.MirrorFile
@@ -97,6 +97,15 @@ func (c *catalog) record(change *pb.MirrorFile, durably bool) error {
 		return c.rewriteLocked()
 	}
 	return nil
+}
+
+// sync makes durable what has been added, if the disk has room for a catalog.
+func (c *catalog) sync() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.writer == nil || c.writer.Sync() != nil {
+		_ = c.rewriteLocked() // Any that it leaves knows less, which is allowed.
+	}
 }
 
 func (c *catalog) rewrite() error {

@@ -24,23 +24,6 @@ func (r *Replica) readLogEnd() (end *pb.MirrorLogEnd, torn bool, err error) {
 	return &pb.MirrorLogEnd{Epoch: e.Epoch, Served: e.Served, Last: uint64(e.Last), Confirmed: uint64(e.Synced)}, e.Torn, err
 }
 
-// checkKept disowns a copy whose log has a hole before the checkpoint. Provenance may need those commits, and the log's
-// end does not show them. It reads only files that lack checksums, so it must come before they are sealed.
-func (r *Replica) checkKept() error {
-	log := r.layout.Of(volume.FlowFile)[0]
-	err := journal.CheckKept(log.FS, func(name string) bool {
-		f := r.find(directoryKey(log) + "/" + name)
-		return f != nil && f.unchecked()
-	})
-	if hole, ok := errors.AsType[*journal.HoleError](err); ok {
-		return r.disown(hole)
-	}
-	if frame.IsDamage(err) {
-		return nil // Reading the log's end reports it.
-	}
-	return err
-}
-
 // testify returns the end of a whole copy's log. A damaged log still shows what was confirmed, but offers no more.
 func (r *Replica) testify() (*pb.MirrorLogEnd, error) {
 	end, _, err := r.readLogEnd()

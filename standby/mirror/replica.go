@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/understudy/understudy/node/journal"
 	"github.com/understudy/understudy/node/volume"
 	pb "github.com/understudy/understudy/proto"
 )
@@ -137,17 +138,20 @@ func (r *Replica) find(path string) *file {
 	return r.files[path]
 }
 
-// findOrAdd returns a file that is there or is about to be.
+// findOrAdd returns a file that is there or is about to be. A path has one caller at a time.
 func (r *Replica) findOrAdd(path string) (*file, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if f := r.files[path]; f != nil {
+	if f := r.find(path); f != nil {
 		return f, nil
 	}
 	dir, name, err := r.locate(path)
 	if err != nil {
 		return nil, err
 	}
+	if journal.IsCheckpoint(name) {
+		r.storeChecksums()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.files[path] = &file{replica: r, path: path, dir: dir, name: name, tally: &tally{}}
 	return r.files[path], nil
 }

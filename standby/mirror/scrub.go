@@ -18,14 +18,14 @@ const (
 )
 
 // Settle takes the checksums of what has been synced to open files, so that the scrub and a takeover can check it.
-func (r *Replica) Settle() {
-	r.whileOpen(func() {
-		for _, f := range r.sorted(r.editing) {
-			f.mu.Lock()
-			_ = f.settleLocked(false) // Damage has been noted, and anything else is tried again.
-			f.mu.Unlock()
-		}
-	})
+func (r *Replica) Settle() { r.whileOpen(r.settleOpenFiles) }
+
+func (r *Replica) settleOpenFiles() {
+	for _, f := range r.sorted(r.editing) {
+		f.mu.Lock()
+		_ = f.settleLocked(false) // Damage has been noted, and anything else is tried again.
+		f.mu.Unlock()
+	}
 }
 
 // Scrub reads every settled block once, and notes for repair those that fail their checksum.

@@ -98,6 +98,11 @@ func (r *Replica) own(epoch uint64, set *pb.CopySet) (*Session, error) {
 		if err := r.checkKept(); err != nil {
 			return nil, fmt.Errorf("check the log: %w", err)
 		}
+		if !following {
+			if err := r.checkContent(); err != nil {
+				return nil, fmt.Errorf("check the newest content: %w", err)
+			}
+		}
 	}
 	for _, f := range r.selected(func(f *file) bool { return f.digest == 0 }) {
 		if err := f.sealAndCheck(); fatal(err) {
@@ -184,7 +189,10 @@ func (r *Replica) apply(op *pb.MirrorOperation, answer *pb.MirrorAnswer) error {
 	case pb.MirrorVerb_MIRROR_VERB_SET:
 		return r.amend(func(p *pb.Promise) { p.Set = op.GetSet() })
 	case pb.MirrorVerb_MIRROR_VERB_MATCHED:
-		r.following.Store(true)
+		// A catch-up brings a checkpoint ahead of some files that it refers to, unless the copy had those already.
+		if !r.following.Swap(true) || !r.Promise().GetWhole() {
+			r.storeChecksums()
+		}
 		return r.amend(func(p *pb.Promise) { p.Whole = true })
 	case pb.MirrorVerb_MIRROR_VERB_REPORT:
 		answer.Spaces, answer.Repairs = r.spaces(), append(answer.Repairs, r.fetches()...)
