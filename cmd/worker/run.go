@@ -73,7 +73,7 @@ func (f *runFlags) runInCluster(cmd *cobra.Command) error {
 	if _, err := credentials.LoadKeyring(c.SecretsKey); err != nil {
 		return err
 	}
-	c.Node.MemoryLimit = standby.LimitMemory(c.Node.MemoryLimit)
+	c.Node.MemoryLimit = standby.LimitMemory(cmd.Context(), c.Node.MemoryLimit)
 	drivers := []standby.Driver{standby.Native{Config: c, Catalog: catalog.Catalog(), Log: log}}
 	if c.NiFi != nil {
 		drivers = append(drivers, nifi.Driver{Config: c, Log: log})
@@ -111,7 +111,7 @@ func (f *runFlags) runStandalone(cmd *cobra.Command) error {
 	}
 	// The flow is the user's own, run as the user, so it may run commands.
 	c := config.Worker{Listeners: config.Listeners{Host: f.listen, Ports: config.FlowPorts}, AllowCommands: true}
-	c.Node.MemoryLimit = standby.LimitMemory(0)
+	c.Node.MemoryLimit = standby.LimitMemory(cmd.Context(), 0)
 	probe.Started(cmd.Context(), log)
 	return standby.Standalone(cmd.Context(), standby.Native{Config: c, Catalog: processors, Log: log}, f.dir, flow, log)
 }
