@@ -13,6 +13,7 @@ import (
 	"github.com/understudy/understudy/internal/fault"
 	"github.com/understudy/understudy/internal/probe"
 	"github.com/understudy/understudy/internal/rpc"
+	"github.com/understudy/understudy/internal/trim"
 	"github.com/understudy/understudy/node/processor/catalog"
 	pb "github.com/understudy/understudy/proto"
 )
@@ -50,6 +51,7 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			go trim.WhenCalm(cmd.Context())
 			probe.Started(cmd.Context(), options.Log)
 			tasks, ctx := errgroup.WithContext(cmd.Context())
 			tasks.Go(func() error { return s.Run(ctx) })

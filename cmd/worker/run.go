@@ -14,6 +14,7 @@ import (
 	"github.com/understudy/understudy/internal/probe"
 	"github.com/understudy/understudy/internal/profile"
 	"github.com/understudy/understudy/internal/rpc"
+	"github.com/understudy/understudy/internal/trim"
 	"github.com/understudy/understudy/node/processor/catalog"
 	pb "github.com/understudy/understudy/proto"
 	"github.com/understudy/understudy/standby"
@@ -73,7 +74,7 @@ func (f *runFlags) runInCluster(cmd *cobra.Command) error {
 	if _, err := credentials.LoadKeyring(c.SecretsKey); err != nil {
 		return err
 	}
-	c.Node.MemoryLimit = standby.LimitMemory(cmd.Context(), c.Node.MemoryLimit)
+	c.Node.MemoryLimit = standby.LimitMemory(c.Node.MemoryLimit)
 	drivers := []standby.Driver{standby.Native{Config: c, Catalog: catalog.Catalog(), Log: log}}
 	if c.NiFi != nil {
 		drivers = append(drivers, nifi.Driver{Config: c, Log: log})
@@ -92,6 +93,7 @@ func (f *runFlags) runInCluster(cmd *cobra.Command) error {
 	pb.RegisterNodesServer(w.Server(), api.NewNodes(w.Node))
 	pb.RegisterParcelsServer(w.Server(), api.Parcels{Nodes: api.NewNodes(w.Node), Admit: w.MaySend})
 	pb.RegisterProfilesServer(w.Server(), profile.Server{})
+	go trim.WhenCalm(cmd.Context())
 	probe.Started(cmd.Context(), log)
 	return w.Run(cmd.Context())
 }
@@ -111,7 +113,8 @@ func (f *runFlags) runStandalone(cmd *cobra.Command) error {
 	}
 	// The flow is the user's own, run as the user, so it may run commands.
 	c := config.Worker{Listeners: config.Listeners{Host: f.listen, Ports: config.FlowPorts}, AllowCommands: true}
-	c.Node.MemoryLimit = standby.LimitMemory(cmd.Context(), 0)
+	c.Node.MemoryLimit = standby.LimitMemory(0)
+	go trim.WhenCalm(cmd.Context())
 	probe.Started(cmd.Context(), log)
 	return standby.Standalone(cmd.Context(), standby.Native{Config: c, Catalog: processors, Log: log}, f.dir, flow, log)
 }

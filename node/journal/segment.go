@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/understudy/understudy/node/flowfile"
 	"github.com/understudy/understudy/node/frame"
@@ -111,8 +112,9 @@ func readUsed(dir volume.FS, name string, m marker) ([]byte, error) {
 	}
 	// The last batch may itself end in zeros.
 	if last := int64(bytes.LastIndex(data, m[:]) - frame.Overhead); last >= 0 {
-		end := min(size, last+frame.Overhead+frame.Length(data[last:]))
-		data = append(data, make([]byte, max(end-used, 0))...)
+		if end := min(size, last+frame.Overhead+frame.Length(data[last:])); end > used {
+			return slices.Concat(data, make([]byte, end-used)), nil
+		}
 	}
 	return data, nil
 }

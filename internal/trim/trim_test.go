@@ -1,4 +1,4 @@
-package standby
+package trim
 
 import (
 	"runtime"
@@ -6,7 +6,6 @@ import (
 	"testing"
 )
 
-// It measures the whole process, so it runs alone.
 func TestABurstIsGivenBackOnceTheProcessIsCalm(t *testing.T) {
 	const burst = 4 * calmAllocation
 	var trim trimmer
