@@ -68,7 +68,8 @@ func BenchmarkHistory(b *testing.B) {
 	}
 }
 
-// These found faults that are too rare for a mutant. Each shows its fault only while the product's file operations stay as they are.
+// These found faults that are too rare for a mutant. Each shows its fault only while the product's file operations stay as they
+// are, so each fault also has a test in its own package.
 func TestKeptSeeds(t *testing.T) {
 	t.Parallel()
 	for seed, fault := range map[uint64]string{

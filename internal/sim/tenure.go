@@ -142,6 +142,11 @@ func (t *tenure) own(task *task) error {
 
 func (t *tenure) open(task *task) (err error) {
 	w, k := t.w, t.worker
+	defer func() {
+		if frame.IsDamage(err) && !t.deposed() && !k.machine.suspect {
+			w.fail(fmt.Errorf("epoch %d found damage: %w", t.epoch, err))
+		}
+	}()
 	o := w.storeOptions(k.layout(), t.epoch, w.entropy)
 	if w.kind == replicated {
 		if !k.awaitStorage(task) {
@@ -157,9 +162,6 @@ func (t *tenure) open(task *task) (err error) {
 	}
 	o.Layout, o.Format = o.Layout.Intercept(t.wait), t.order.GetFormat()
 	s, err := store.Open(o)
-	if frame.IsDamage(err) && !t.deposed() && !k.machine.suspect {
-		w.fail(fmt.Errorf("epoch %d found damage: %w", t.epoch, err))
-	}
 	if err == nil {
 		t.flow, w.risky, k.opened = newFlow(t, s), true, true
 	}

@@ -189,10 +189,8 @@ func (r *Replica) apply(op *pb.MirrorOperation, answer *pb.MirrorAnswer) error {
 	case pb.MirrorVerb_MIRROR_VERB_SET:
 		return r.amend(func(p *pb.Promise) { p.Set = op.GetSet() })
 	case pb.MirrorVerb_MIRROR_VERB_MATCHED:
-		// A catch-up brings a checkpoint ahead of some files that it refers to, unless the copy had those already.
-		if !r.following.Swap(true) || !r.Promise().GetWhole() {
-			r.storeChecksums()
-		}
+		r.storeChecksums() // A catch-up may have brought or rewritten files that the checkpoint refers to.
+		r.following.Store(true)
 		return r.amend(func(p *pb.Promise) { p.Whole = true })
 	case pb.MirrorVerb_MIRROR_VERB_REPORT:
 		answer.Spaces, answer.Repairs = r.spaces(), append(answer.Repairs, r.fetches()...)

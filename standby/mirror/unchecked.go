@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"errors"
+	"math"
 
 	"github.com/understudy/understudy/node/frame"
 	"github.com/understudy/understudy/node/journal"
@@ -40,7 +41,12 @@ func (r *Replica) checkKept() error {
 func (r *Replica) checkContent() error {
 	err := store.CheckNewestContent(r.layout, func(d volume.Directory, name string) (settled int64) {
 		if f := r.find(directoryKey(d) + "/" + name); f != nil {
-			f.publish(func() { settled = f.settled })
+			f.publish(func() {
+				// A sealed file that is too short is so on every copy, and none should give way for that.
+				if settled = f.settled; f.digest != 0 {
+					settled = math.MaxInt64
+				}
+			})
 		}
 		return settled
 	})

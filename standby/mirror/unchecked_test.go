@@ -60,18 +60,22 @@ func TestASuccessorWhoseNewestContentIsDamagedGivesWay(t *testing.T) {
 	}
 }
 
-func TestTheOnlyMemberGoesOnWithDamagedContent(t *testing.T) {
+func TestTheOnlyMemberGoesOnWithDamagedContentAndNobodyGivesWayForItLater(t *testing.T) {
 	w := started(t, largeDisk, 0)
 	only := w.hosts[1]
 	name, at := w.newestBody()
 	w.blackout()
-	only.store.Damage(name, func(data []byte) []byte { data[at] ^= 1; return data })
+	only.store.Damage(name, func(data []byte) []byte { return data[:at] })
+	w.restart(only, only.store)
 	w.commit(func(s *pb.CopySet) {
 		for _, c := range s.GetCopies() {
 			c.InSync = c.GetDisk() == only.disk
 		}
 	})
+	w.idle = true
 	w.must(w.grant(only).err)
+	w.blackout()
+	w.must(w.grant(w.hosts[2]).err)
 	w.flows(5)
 }
 
@@ -107,5 +111,8 @@ func TestNoDamageSpreadsFromACopyThatHasCrashed(t *testing.T) {
 			w.must(errors.Join(append(found.Damage, err)...))
 			w.must(w.audit(h.store.Crash(nil).Layout()))
 		}
+		w.idle, w.quorumLost = false, false
+		w.must(w.grant(w.hosts[(bad+1)%3]).err)
+		w.flows(3)
 	}
 }
