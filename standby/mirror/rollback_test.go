@@ -229,16 +229,21 @@ func TestASuccessorWithAHoleBeforeItsCheckpointGivesWay(t *testing.T) {
 	}
 }
 
-func TestTheOnlyMemberGoesOnWithAHoleBeforeItsCheckpoint(t *testing.T) {
-	w := started(t, smallDisk, 0)
-	only := w.hosts[1]
-	w.restart(only, w.holed(only, 0))
-	w.restart(w.hosts[0], w.hosts[0].store)
+// leaveOnly drops every other copy from the in-sync set.
+func (w *world) leaveOnly(only *host) {
 	w.commit(func(s *pb.CopySet) {
 		for _, c := range s.GetCopies() {
 			c.InSync = c.GetDisk() == only.disk
 		}
 	})
+}
+
+func TestTheOnlyMemberGoesOnWithAHoleBeforeItsCheckpoint(t *testing.T) {
+	w := started(t, smallDisk, 0)
+	only := w.hosts[1]
+	w.restart(only, w.holed(only, 0))
+	w.restart(w.hosts[0], w.hosts[0].store)
+	w.leaveOnly(only)
 	w.recoversFrom(only)
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/understudy/understudy/node/store"
 	"github.com/understudy/understudy/node/volume"
 	"github.com/understudy/understudy/node/volume/memory"
-	pb "github.com/understudy/understudy/proto"
 )
 
 // A crash takes a copy's newest checksums. Damage that they would have shown must not reach the other copies.
@@ -67,11 +66,7 @@ func TestTheOnlyMemberGoesOnWithDamagedContentAndNobodyGivesWayForItLater(t *tes
 	w.blackout()
 	only.store.Damage(name, func(data []byte) []byte { return data[:at] })
 	w.restart(only, only.store)
-	w.commit(func(s *pb.CopySet) {
-		for _, c := range s.GetCopies() {
-			c.InSync = c.GetDisk() == only.disk
-		}
-	})
+	w.leaveOnly(only)
 	w.idle = true
 	w.must(w.grant(only).err)
 	w.blackout()
